@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from fgir.datasets.photos import DECODER_REVISION
 from tests.methods.embedding import embed, method
@@ -67,7 +68,10 @@ def test_outputs_change_only_with_the_revision(tmp_path):
 def test_a_gpu_gives_the_vectors_of_a_cpu(precision, cosine, tmp_path):
     paths = [write_scene(tmp_path)]
     on_cpu, on_gpu = embed(METHODS, paths), embed(METHODS, paths, "cuda", precision)
-    assert np.median([on_cpu[text][0] @ on_gpu[text][0] for text in METHODS]) > cosine
+    cosines = {
+        text: torch.cosine_similarity(*map(torch.tensor, (on_cpu[text], on_gpu[text]))) for text in METHODS
+    }
+    assert {text: each.item() for text, each in cosines.items() if each < cosine} == {}
 
 
 if __name__ == "__main__":

@@ -1,4 +1,3 @@
-import faiss
 import numpy as np
 import pytest
 
@@ -19,6 +18,7 @@ def test_equals_a_stable_sort(k, noise, small_tiles, cpu_kind, device):
 
 
 def test_equals_faiss_with_full_size_tiles_and_a_memory_map(tmp_path, device):
+    faiss = pytest.importorskip("faiss")
     vectors = unit(clustered(4700, 24, 500, 1)[0]).astype(np.float32)
     np.save(tmp_path / "gallery.npy", vectors[100:])
     positions, scores = nearest(vectors[:100], np.load(tmp_path / "gallery.npy", mmap_mode="r"), 5, device)

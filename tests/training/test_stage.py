@@ -142,7 +142,15 @@ def test_a_killed_training_resumes_to_the_same_weights(store, dataset, backbone,
 
 @pytest.mark.parametrize(
     ("name", "settings"),
-    [("two-stage", {"recipe": "paper"}), ("triplet", {}), ("crl", {"precision": "fp16"})],
+    [
+        ("two-stage", {"recipe": "paper"}),
+        ("triplet", {}),
+        ("crl", {"precision": "fp16"}),
+        *[
+            pytest.param(name, {"device": "cuda", "precision": "auto"}, marks=pytest.mark.cuda)
+            for name in NEED_A_CHECKPOINT
+        ],
+    ],
 )
 def test_resuming_within_an_epoch_keeps_weights_and_curves(
     store, dataset, backbone, tmp_path, monkeypatch, name, settings
