@@ -10,6 +10,7 @@ from fgir.store.manifests import Manifest
 from fgir.store.root import Store
 from fgir.training.pinning import must_train, pinned
 from fgir.training.recipe import Options
+from fgir.training.report import summary
 from flows.paths import refuse_relative_if_deployed
 from flows.train_settings import TrainSettings
 from tasks.dataset import prepare
@@ -22,6 +23,7 @@ class Trained:
     name: str
     checkpoint: Checkpoint
     report: str
+    summary: str
 
 
 @flow(name="train", persist_result=False)
@@ -36,7 +38,7 @@ def train(settings: TrainSettings) -> Trained:
         )
         name = settings.name or default_name(manifest.dataset, spec.name)
         set_name(store, name, checkpoint)
-    return Trained(name, checkpoint, store.uri(checkpoint.path(REPORT)))
+        return Trained(name, checkpoint, store.uri(checkpoint.path(REPORT)), summary(store, checkpoint))
 
 
 def with_checkpoint(spec: Spec, manifest: Manifest, store: Store, device: str, precision: str) -> Spec:

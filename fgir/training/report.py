@@ -12,8 +12,8 @@ from fgir.wording import count, metric_name, percent
 MOST_POINTS = 60
 
 
-def summary(checkpoint: Checkpoint) -> str:
-    """Which epoch was kept, and why."""
+def summary(store: Store, checkpoint: Checkpoint) -> str:
+    """Which epoch was kept, and whether it beats the model that training started from."""
     facts = checkpoint.facts
     kept = (
         f"Kept epoch {facts['epoch']} of {facts['recipe']['epochs']}, fitted on {count(facts['photos'], 'photo')} "
@@ -24,14 +24,16 @@ def summary(checkpoint: Checkpoint) -> str:
     scores = " and ".join(
         f"{metric_name(name)} {percent(x)}" for name, x in sorted(facts["validation"].items())
     )
-    return f"{kept} It scores {scores} on {facts['validation_classes']:,} held-out training classes."
+    start = _table(store, checkpoint, checkpoints.VALIDATION)["map@r"].iloc[0]
+    advice = " So training did harm there: try a lower --learning-rate."
+    return (
+        f"{kept} It scores {scores} on {facts['validation_classes']:,} held-out training classes. "
+        f"Before training, MAP@R was {percent(start)}." + advice * bool(facts["validation"]["map@r"] < start)
+    )
 
 
 def write_report(store: Store, checkpoint: Checkpoint) -> None:
-    losses, validation = (
-        parquet.decode(checkpoints.read_file(store, checkpoint, file)).to_pandas()
-        for file in (checkpoints.LOSSES, checkpoints.VALIDATION)
-    )
+    losses, validation = (_table(store, checkpoint, x) for x in (checkpoints.LOSSES, checkpoints.VALIDATION))
     charts = [_loss_chart(losses)] + [_validation_chart(validation, checkpoint)] * (len(validation) > 0)
     facts = {name: value for name, value in checkpoint.facts.items() if not isinstance(value, dict)}
     tables = {"Method": checkpoint.settings, "Recipe": checkpoint.facts["recipe"], "Data and device": facts}
@@ -43,9 +45,13 @@ def write_report(store: Store, checkpoint: Checkpoint) -> None:
         f"{checkpoint.method} on {checkpoint.facts['dataset']}",
         [Section("Curves", [Grid(charts)]), Section("Settings", settings)],
         f"Checkpoint {checkpoint.id}",
-        [summary(checkpoint)],
+        [summary(store, checkpoint)],
     )
     files.write_bytes(store.uri(checkpoint.path(checkpoints.REPORT)), page)
+
+
+def _table(store: Store, checkpoint: Checkpoint, file: str) -> pd.DataFrame:
+    return parquet.decode(checkpoints.read_file(store, checkpoint, file)).to_pandas()
 
 
 def _loss_chart(losses: pd.DataFrame) -> Chart:

@@ -69,12 +69,11 @@ def train(
         resolve_device(settings.device)
 
     with flow_session(check):
-        from fgir.training.report import summary
         from flows.train import train as flow
 
         trained = flow(settings)
     checkpoint = trained.checkpoint
-    typer.echo(f"Checkpoint {trained.name}@{checkpoint.id}. {summary(checkpoint)}")
+    typer.echo(f"Checkpoint {trained.name}@{checkpoint.id}. {trained.summary}")
     typer.echo(f"Report: {trained.report}")
     typer.echo(f"To score it: fgir evaluate DATASET -m {checkpoint.method}:checkpoint={trained.name}")
 

@@ -22,6 +22,7 @@ from fgir.store import checkpoints, files
 from fgir.store.root import open_store
 from fgir.training import inputs, loop
 from fgir.training.pinning import NEED_A_CHECKPOINT
+from fgir.training.report import summary
 from fgir.training.stage import train_checkpoint
 from fgir.training.step import Descent
 from tests.photos import picture
@@ -193,6 +194,16 @@ def test_a_rate_that_is_far_too_high_stops_training(store, dataset, backbone):
         train_checkpoint(
             job_for(store, dataset, tiny("two-stage", backbone), recipe="paper", learning_rate=1e12)
         )
+
+
+@pytest.mark.parametrize(("start", "harmed"), [(0.25, False), (0.75, True)])
+def test_the_summary_says_when_training_did_harm(job, store, monkeypatch, start, harmed):
+    scores = iter([start, 0.5, 0.4])
+    monkeypatch.setattr(
+        loop, "score_queries", lambda *_: pd.DataFrame({"map@r": [next(scores)], "recall@1": 1.0})
+    )
+    text = summary(store, train_checkpoint(job)[0])
+    assert f"Before training, MAP@R was {100 * start}." in text and ("did harm" in text) == harmed
 
 
 def test_two_processes_train_the_same_model_as_one(store, dataset, backbone, tmp_path, monkeypatch):
