@@ -19,6 +19,7 @@ import numpy as np
 import pandas as pd
 import torch
 
+from fgir.comparison.differences import means
 from fgir.methods.localisation import intersection_over_union
 from fgir.reproduction.localisation import FOUND, true_boxes
 from fgir.store.checkpoints import checkpoint_names
@@ -125,18 +126,15 @@ def scores(part: str, data: Path, store: Store, scratch: Path) -> pd.DataFrame:
 
 def print_gains(store: Store, run_id: str) -> None:
     """Two scores' intervals overlap long after their paired difference is clear."""
-    from fgir.scoring.intervals import SHARED_GALLERY, clustered_mean
-
     queries = read_results(store, "queries", [run_id]).set_index(["method", "image_id"]).sort_index()
     values = pd.DataFrame({"R@1": 1.0 * (queries.first_hit_rank == 1), "MAP@R": queries.ap_at_r})
-    plain, labels = values.loc["dinov2-small"], queries.label.loc["dinov2-small"]
+    plain, classes = values.loc["dinov2-small"], pd.factorize(queries.label.loc["dinov2-small"])[0]
     for method in values.index.unique("method").drop("dinov2-small"):
-        for metric, gains in (values.loc[method] - plain).items():
-            gain = clustered_mean(gains.to_numpy(), labels.to_numpy())
-            margin, errors = gain.margin * SHARED_GALLERY**0.5, 1 - plain[metric].mean()
+        for metric, gain in means((values.loc[method] - plain).reset_index(drop=True), classes).items():
+            margin, errors = gain.interval()[1] - gain.value, 1 - plain[metric].mean()
             print(
-                f"{method:45} {metric:6} {100 * gain.mean:+5.1f} ± {100 * margin:4.1f} points over dinov2-small, "
-                f"{gain.mean / errors:4.0%} of its errors"
+                f"{method:45} {metric:6} {100 * gain.value:+5.1f} ± {100 * margin:4.1f} points over dinov2-small, "
+                f"{gain.value / errors:4.0%} of its errors"
             )
 
 
