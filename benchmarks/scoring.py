@@ -1,6 +1,6 @@
 """Time exact scoring beside its peers on synthetic vectors, and check that the answers agree.
 
-    python -m benchmarks.scoring [products] [classes] [million] [unrelated] [gpu] [--scale 0.1] [--no-peers]
+    python -m benchmarks.scoring [products] [classes] [million] [unrelated] [crowded] [gpu] [--scale 0.1] [--no-peers]
 
 Peers that are not installed are skipped. The exit status is 1 if an answer differs.
 """
@@ -35,10 +35,12 @@ def write_vectors(path: Path, centres: np.ndarray, labels: np.ndarray, noise: fl
         vectors[start : start + len(block)] = block / np.linalg.norm(block, axis=1, keepdims=True)
 
 
-def write_gallery(folder: Path, count: int, dimensions: int, classes: int, noise: float) -> np.ndarray:
-    """Every class has at least two vectors. Returns the centres."""
+def write_gallery(
+    folder: Path, count: int, dimensions: int, classes: int, noise: float, shared: float = 0
+) -> np.ndarray:
+    """Every class has at least two vectors, and `shared` is added to every number. Returns the centres."""
     random = np.random.default_rng(0)
-    centres = random.standard_normal((classes, dimensions), np.float32)
+    centres = random.standard_normal((classes, dimensions), np.float32) + shared
     labels = np.concatenate([np.arange(2 * classes) // 2, random.integers(classes, size=count - 2 * classes)])
     random.shuffle(labels)
     np.save(folder / "labels.npy", labels)
@@ -60,15 +62,14 @@ def scoring_peers(folder: Path, sample: int, cap_gb: float = 0) -> list[Result]:
     ]
 
 
-def products(folder: Path, options: argparse.Namespace, noise: float = 2.0) -> bool:
+def products(folder: Path, options: argparse.Namespace, noise: float = 2.0, shared: float = 0) -> bool:
     """The size of Stanford Online Products' test set."""
     count, classes = round(60_502 * options.scale), round(11_316 * options.scale)
-    write_gallery(folder, count, 512, classes, noise)
+    write_gallery(folder, count, 512, classes, noise, shared)
     ours = run_alone("fgir", contenders.fgir_scoring, folder, count)
     peers = scoring_peers(folder, count) if options.peers else []
-    return report(
-        f"Leave-one-out, {count:,} × 512 in {classes:,} classes, noise {noise:g}", ours, peers, TOLERANCE
-    )
+    title = f"Leave-one-out, {count:,} × 512 in {classes:,} classes, noise {noise:g}, shared part {shared:g}"
+    return report(title, ours, peers, TOLERANCE)
 
 
 def few_classes(folder: Path, options: argparse.Namespace) -> bool:
@@ -120,6 +121,7 @@ CASES: dict[str, Callable[[Path, argparse.Namespace], bool]] = {
     "classes": few_classes,
     "million": million,
     "unrelated": partial(products, noise=100.0),  # An untrained model: every first hit needs a second sweep.
+    "crowded": partial(products, shared=4.0),  # Cosines near 0.75, as between pooled activations.
     "gpu": gpu,
 }
 

@@ -13,7 +13,7 @@ from torch import Tensor
 
 from fgir.progress import track
 from fgir.scoring.cosines import UnitVectors, fill_cosines, listed_cosines, rows_at_once, spans
-from fgir.scoring.shortlist import Shortlist, groups_for
+from fgir.scoring.shortlist import Shortlist, groups_for, longest_lists
 from fgir.scoring.tiles import rough_types, sweep, sweep_size, swept_queries, tile_spans
 
 MIN_QUERIES = 64
@@ -24,6 +24,9 @@ DEPTH_TIERS = (0, 100, 400)
 """Deep shortlists get a sweep of their own, so that a few large classes do not slow all queries down."""
 BLOCK_SCORES = 2**25
 HELD_GALLERY = 2**26
+TRIAL_FROM_QUERIES, TRIAL_QUERIES, TRIAL_GALLERY = 1024, 64, 16384
+GALLERY_PER_SPARE = 512
+"""A needless candidate costs about as much as bf16 saves on this many scores."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,8 @@ def find_candidates(queries: UnitVectors, gallery: UnitVectors, depths: Tensor) 
         if len(rows) < MIN_QUERIES:
             continue
         groups = groups_for(int(depths[rows].max()))
+        if dtype == torch.bfloat16 and not _bf16_pays(queries, gallery, rows, depths, groups):
+            continue
         for band in rows.split(min(sweep_size(gallery), BLOCK_SCORES // groups)):
             for found, columns in _shortlisted(queries, gallery, band, depths[band], dtype, groups):
                 done[found] = True
@@ -71,6 +76,21 @@ def whole_gallery(queries: UnitVectors, gallery: UnitVectors, rows: Tensor) -> I
             for some in spans(len(block), rows_at_once(len(gallery) // 16 + 1, gallery.device)):
                 yield Candidates(block[some], None, scores[some])
             advance(len(block))
+
+
+def _bf16_pays(queries: UnitVectors, gallery: UnitVectors, rows: Tensor, depths: Tensor, groups: int) -> bool:
+    """Try a sample. Vectors that crowd together, as pooled activations do, give lists too long to be worth it."""
+    if len(rows) < TRIAL_FROM_QUERIES:
+        return True
+    rows = rows[:: len(rows) // TRIAL_QUERIES]
+    sample = gallery.subset(torch.arange(0, len(gallery), -(-len(gallery) // TRIAL_GALLERY)))
+    room = longest_lists(depths[rows])
+    lengths = torch.zeros_like(depths).index_put_((rows,), room)
+    for found, columns in _shortlisted(queries, sample, rows, depths[rows], torch.bfloat16, groups):
+        lengths[found] = (columns >= 0).sum(1)
+    # The whole gallery has more near-ties than the sample, and its lists must still fit.
+    affordable = (room / 3).clamp(max=len(gallery) / GALLERY_PER_SPARE)
+    return bool((lengths - depths)[rows].sum() <= affordable.sum())
 
 
 def _shortlisted(

@@ -17,6 +17,11 @@ def groups_for(depth: int) -> int:
     return max(128, 1 << (5 * depth // 2 - 1).bit_length())
 
 
+def longest_lists(depths: Tensor) -> Tensor:
+    """A query with more candidates than this is left to a finer precision."""
+    return 4 * depths + 256
+
+
 class Shortlist:
     """The candidates of one span of queries, as tiles of their rough scores come by.
 
@@ -98,7 +103,7 @@ class Shortlist:
     def _prune(self) -> None:
         rows, columns, values = map(torch.cat, zip(*self._found, strict=True))
         kept = values >= self._floors().float()[rows]
-        self.open &= torch.bincount(rows[kept], minlength=len(self.open)) <= 4 * self.depths + 256
+        self.open &= torch.bincount(rows[kept], minlength=len(self.open)) <= longest_lists(self.depths)
         places = (kept & self.open[rows]).nonzero()[:, 0]
         self._found = [(rows[places], columns[places], values[places])]
         self._room = max(self._room, 2 * len(places))

@@ -1,8 +1,9 @@
 import numpy as np
 import pytest
+import torch
 
 from fgir.errors import InputError
-from fgir.scoring import candidates
+from fgir.scoring import candidates, tiles
 from fgir.scoring.search import nearest
 from tests.scoring.literal import clustered, exact_cosines, unit
 
@@ -53,3 +54,14 @@ def test_one_sweep_settles_a_gallery_of_many_tiles(small_tiles, cpu_kind, monkey
     positions, _ = nearest(vectors[:4], vectors[4:], 60, "cpu")
     assert sweeps == [cpu_kind]
     np.testing.assert_array_equal(positions, np.argsort(-exact_cosines(vectors[:4], vectors[4:]))[:, :60])
+
+
+@pytest.mark.parametrize(("shared", "dtype"), [(0, torch.bfloat16), (2, torch.float32)])
+def test_bf16_is_passed_over_where_vectors_crowd_together(shared, dtype, monkeypatch):
+    monkeypatch.setattr(tiles, "fastest_precision", lambda device: "bf16")
+    sweeps, sweep = [], candidates.sweep
+    monkeypatch.setattr(candidates, "sweep", lambda *args: sweeps.append(args) or sweep(*args))
+    vectors = np.random.default_rng(0).normal(shared, size=(5000, 32))
+    positions, _ = nearest(vectors, vectors, 5, "cpu")
+    assert [args[2] for args in sweeps if len(args[0]) == len(vectors)] == [dtype]
+    np.testing.assert_array_equal(positions[:50], np.argsort(-exact_cosines(vectors[:50], vectors))[:, :5])
